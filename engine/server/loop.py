@@ -28,8 +28,11 @@ _SECONDS_BETWEEN_TICKS = 0.1
 _SECONDS_BETWEEN_PROBES = 1
 _BATCH_COMMANDS = 3000
 _BATCH_BYTES = 4_000_000
-_STARTS_TO_SUSPECT = 2
-_STARTS_TO_GIVE_UP = 4
+_MOST_UNCOMMITTED = 2 * _BATCH_COMMANDS  # One batch is being committed, and the next decided.
+_GROUP = 100
+_STARTS_FOR_GROUPS = 2
+_STARTS_FOR_SINGLES = 3
+_STARTS_TO_GIVE_UP = 5
 
 
 class Pipeline:
@@ -74,33 +77,40 @@ class Pipeline:
         """A command that killed the last decider must not kill every one. Returns what was read and not yet decided.
 
         So each start on a backlog is counted in the log. If deciders keep dying there, the commands that they can have
-        reached are committed one by one, and the one on which they still die is refused.
+        reached are committed in groups, then those of the fatal group singly, and the one that still kills is refused.
+        Most deciders are killed or fenced from outside, so no start may spend more than about a hundred commits on it.
         """
-        decider, partition = self._decider, self._decider.partition
-        left = 2 * _BATCH_COMMANDS  # One batch was being committed, and the next decided.
+        partition = self._decider.partition
+        suspects, at_once = (_MOST_UNCOMMITTED, _GROUP) if starts < _STARTS_FOR_SINGLES else (_GROUP, 1)
+        if starts >= _STARTS_FOR_GROUPS:
+            logger.warning("decider: partition %d begins with care, as %d deciders stopped here", partition, starts - 1)
+        records: Sequence[Record] = ()
         async for backlog in read_through(reader, {partition: await self._log.end(Topic.COMMANDS, partition)}):
             await self._commit(writer, starts)
             records = self._take(backlog)
-            if starts < _STARTS_TO_SUSPECT:
+            if starts < _STARTS_FOR_GROUPS:
                 return records
-            for at, record in enumerate(records):
-                if (left := left - 1) < 0:
-                    return records[at:]
-                await self._decide_alone(record, writer, give_up=starts >= _STARTS_TO_GIVE_UP)
-                starts = _STARTS_TO_SUSPECT
-        if decider.checkpoint.starts:
+            while records and suspects > 0:
+                group, records = records[:at_once], records[at_once:]
+                await self._decide_apart(group, writer, starts)
+                suspects, starts = suspects - len(group), self._decider.checkpoint.starts
+            if suspects <= 0:
+                break
+        if self._decider.checkpoint.starts:
             await self._commit(writer)
-        return ()
+        return records
 
-    async def _decide_alone(self, record: Record, writer: Writer, *, give_up: bool) -> None:
-        (waiting,) = parse_records([record])
-        if give_up:
-            logger.error("deciders keep stopping on the command at offset %d, so it is refused", record.offset)
-            self._decider.give_up(waiting.pop())
-        while waiting:
-            self._decider.decide(waiting, self._clock())
-            await asyncio.sleep(0)
-        await self._commit(writer, _STARTS_TO_SUSPECT)
+    async def _decide_apart(self, records: Sequence[Record], writer: Writer, starts: int) -> None:
+        for waiting in parse_records(records):
+            if starts >= _STARTS_TO_GIVE_UP:
+                logger.error("deciders keep stopping on the command at offset %d, so it is refused", waiting[0].offset)
+                self._decider.give_up(waiting.pop())
+            while waiting:
+                if self._is_full():
+                    await self._commit(writer, starts)
+                self._decider.decide(waiting, self._clock())
+                await asyncio.sleep(0)
+        await self._commit(writer, min(starts, _STARTS_FOR_SINGLES))
 
     async def _keep_deciding(self, reader: Reader, records: Sequence[Record]) -> None:
         decider, clock = self._decider, self._clock

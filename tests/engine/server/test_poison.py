@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
-from hostfold.events.log import Topic
+from hostfold.engine.deciding.partition import Checkpoint
+from hostfold.events.codec.formats import FORMAT
+from hostfold.events.log import Topic, read_through
 from hostfold.events.log.kafka.options import Layout
 from hostfold.events.log.opening import open_log
 
@@ -49,15 +51,38 @@ def deaths_until(path, id_):
 
 async def stored(path, topic):
     async with open_log(path) as log, log.reader(topic, {0: 0}) as reader:
-        return [json.loads(record.value) for record in await reader.read(1)]
+        batches = read_through(reader, {0: await log.end(topic, 0)})
+        return [json.loads(record.value) async for records in batches for record in records]
 
 
 async def test_only_the_command_that_kills_is_refused(tmp_path):
     path = str(tmp_path / "hostfold.db")
     kinds = ["put_host", "uncordon", "cordon", "remove_host"]
     await send(path, *({"type": kind, "id": kind, "host": "h1"} for kind in kinds))
-    assert deaths_until(path, "remove_host") == 3
+    assert deaths_until(path, "remove_host") == 4
     assert [reply.get("error") for reply in await stored(path, Topic.REPLIES)] == [None, None, "internal", None]
+
+
+async def test_a_command_deep_in_a_backlog_is_found(tmp_path):
+    path = str(tmp_path / "hostfold.db")
+    kinds = ["put_host", *["uncordon"] * 249, "cordon", *["uncordon"] * 200]
+    await send(path, *({"type": kind, "id": str(at), "host": "h1"} for at, kind in enumerate(kinds)))
+    deaths_until(path, "450")
+    assert [reply.get("error") for reply in await stored(path, Topic.REPLIES)] == [None] * 250 + ["internal"] + [
+        None
+    ] * 200
+
+
+@pytest.mark.parametrize("stopped", [1, 2, 3])
+async def test_deciders_that_were_stopped_from_outside_cost_few_commits(tmp_path, stopped):
+    path = str(tmp_path / "hostfold.db")
+    await send(path, *({"type": "tick", "id": str(at)} for at in range(7000)))
+    async with open_log(path) as log, log.writer("decider", 0) as writer:
+        await writer.commit({(Topic.RECEIPTS, 0): [Checkpoint(FORMAT, 0, 0, starts=stopped).as_message()]})
+    assert deaths_until(path, "6999") == 0
+    assert [reply["ok"] for reply in await stored(path, Topic.REPLIES)] == [True] * 7000
+    async with open_log(path) as log:
+        assert await log.end(Topic.RECEIPTS, 0) < 1000  # Each commit writes some.
 
 
 async def test_a_timer_that_kills_is_put_off(tmp_path):
@@ -67,5 +92,5 @@ async def test_a_timer_that_kills_is_put_off(tmp_path):
     await asyncio.sleep(0.01)
     await send(path, {"type": "tick", "id": "first"})
     await send(path, {"type": "tick", "id": "second"})
-    assert deaths_until(path, "second") >= 3
+    assert deaths_until(path, "second") >= 4
     assert (await stored(path, Topic.EVENTS))[-1]["type"] == "timer_failed"
