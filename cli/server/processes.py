@@ -19,7 +19,7 @@ import msgspec
 from hostfold.cli.exits import Failure
 from hostfold.cli.running import STOP_SIGNALS, run, until_signalled
 from hostfold.cli.server.child_process import ChildProcess, Link, lower_priority_once
-from hostfold.cli.server.huge_pages import keep_on_huge_pages
+from hostfold.cli.server.memory import keep_freed_buffers, keep_on_huge_pages
 from hostfold.cli.server.own_agent import run_own_agent
 from hostfold.cli.server.reopening import reopened_log
 from hostfold.cli.server.workers import RemoteWorker, deal_partitions, run_worker
@@ -51,6 +51,7 @@ class Settings(NamedTuple):
 def run_server(settings: Settings, verbose: bool) -> None:
     if settings.roles != {Role.PROJECTOR}:
         kernels.compiled()  # Before the forks, so that it is done once.
+    keep_freed_buffers()
     gc.freeze()  # The libraries' objects need never be scanned again.
     if Role.DECIDER not in settings.roles:
         run(until_signalled(_serve(settings, open_log(settings.address, create=settings.layout))), verbose=verbose)

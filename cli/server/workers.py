@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hostfold.cli.server.child_process import Link
-from hostfold.cli.server.huge_pages import keep_on_huge_pages
+from hostfold.cli.server.memory import keep_on_huge_pages
 from hostfold.cli.server.reopening import reopened_log
 from hostfold.engine.server.clock import SYSTEM_CLOCKS
 from hostfold.engine.server.worker import Status, Worker, share_of

@@ -1,12 +1,8 @@
-"""Moving a process's state onto huge pages, on which deciding and folding take less time.
-
-State is many small objects in no order, so looking at it often misses the processor's cache of page addresses, which is
-especially slow in a virtual machine. Python asks for memory in pieces that are too small to be given huge pages, but
-since Linux 6.1 a process can have them merged afterwards.
-"""
+"""How a server holds its memory, so that deciding and folding spend less time on pages."""
 
 import asyncio
 import ctypes
+import platform
 import time
 from pathlib import Path
 
@@ -14,10 +10,26 @@ _SETTING = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 _MADV_NOHUGEPAGE, _MADV_COLLAPSE = 15, 25
 _SECONDS_BETWEEN_LOOKS = 1
 _BUSY_SECONDS = 0.05
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_FREED_BYTES_KEPT = 64 * 2**20
+_LARGEST_BUFFER = 8 * 2**20
+
+
+def keep_freed_buffers() -> None:
+    """Each commit and fetch takes some megabytes. Left alone, glibc hands them back, and the next faults them in."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_BUFFER)
+        mallopt(_M_TRIM_THRESHOLD, _FREED_BYTES_KEPT)
 
 
 async def keep_on_huge_pages() -> None:
-    """Start it before the state is loaded."""
+    """Start it before the state is loaded.
+
+    State is many small objects in no order, so looking at it often misses the processor's cache of page addresses,
+    which is especially slow in a virtual machine. Python asks for memory in pieces that are too small to be given huge
+    pages, but since Linux 6.1 a process can have them merged afterwards.
+    """
     if not are_huge_pages_allowed():
         return
     _advise_heaps(_MADV_NOHUGEPAGE)  # What it has so far is shared with its siblings, and merging would copy that.
