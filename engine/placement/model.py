@@ -41,6 +41,8 @@ class Request(Struct, frozen=True):
     selector: Selector
     ports: tuple[PortSpec, ...]
     shape: bytes
+    loose_shape: bytes
+    """Without its dynamic ports, which hardly any host lacks."""
     scorer: "Scorer"
     allocators: tuple["Allocator", ...] = ()
     choosers: tuple["Allocator", ...] = ()

@@ -39,13 +39,17 @@ def plan(
 
 
 def _from_ranking(index: HostIndex, request: Request, reservation: Reservation) -> Allocation | None:
-    """On the best host of the cached ranking. If a live filter rejects that one, it takes a scan to find another."""
-    ranking, filters = index.ranking(request), live_filters(index.cell, reservation.demand)
+    """On the best host of the cached ranking. If a live filter rejects that one, it takes a scan to find another.
+
+    Fewer rankings are cheaper to keep, so the request gets its own only once a host has refused it.
+    """
+    ranking, filters = index.ranking(request, loose=True), live_filters(index.cell, reservation.demand)
     has_rules = filters or (index.cell.workloads and reservation.key in index.cell.workloads)
     while (slot := _best_allowed(index, ranking, reservation, filters) if has_rules else ranking.best) >= 0:
         outcome = index.allocate_at(ranking, slot, request, has_room=True)
         if isinstance(outcome, Allocation):
             return outcome
+        ranking = index.ranking(request)
         ranking.turn_down([slot], outcome.causes[0])
     return None
 

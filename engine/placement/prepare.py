@@ -77,11 +77,15 @@ def request_for(demand: Demand, amounts: Units) -> Request:
     if demand.pin and "cpu" not in amounts:
         raise Rejection("invalid", "pin needs an amount of cpu")
     demand = replace(demand, resources=to_numbers(amounts))
-    shape = blake2b(msgspec.json.encode(_SHAPING(demand), order="sorted"), digest_size=16).digest()
-    selector, ports = parse_selector(demand.selector), parse_ports(demand.ports)
-    request = Request(demand, amounts, selector, ports, shape, SCORERS[demand.strategy])
+    shape, selector, ports = _shape(demand), parse_selector(demand.selector), parse_ports(demand.ports)
+    loose_shape = _shape(replace(demand, ports=[])) if ports and not any(port.choices for port in ports) else shape
+    request = Request(demand, amounts, selector, ports, shape, loose_shape, SCORERS[demand.strategy])
     used = tuple(each for each in ALLOCATORS if each.is_used_by(request))
     return replace(request, allocators=used, choosers=tuple(each for each in used if each is not plain_amounts))
+
+
+def _shape(demand: Demand) -> bytes:
+    return blake2b(msgspec.json.encode(_SHAPING(demand), order="sorted"), digest_size=16).digest()
 
 
 def _prepare(written: bytes, driver: Driver | None = None) -> Request:

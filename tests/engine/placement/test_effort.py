@@ -87,6 +87,18 @@ def test_ports_count_as_one_by_one():
             cell.send("reserve", reservation=f"r{number}", ports=chance.sample(specs, 2))
 
 
+def test_a_host_without_dynamic_ports_is_passed_over_only_by_requests_for_one():
+    cell = Driver()
+    cell.granted("put_host", host="small", resources={"cpu": 8}, dynamic_ports="100")
+    cell.granted("put_host", host="large", resources={"cpu": 64})
+    replies = [
+        cell.granted("reserve", reservation=f"r{number}", resources={"cpu": 1}, ports=ports)
+        for number, ports in enumerate([["80"], ["80"], [], ["80"], ["80/udp"], []])
+    ]
+    hosts = [reply["placements"][0]["host"] for reply in replies]
+    assert hosts == ["small", "large", "small", "large", "small", "small"]
+
+
 def test_wide_ranges_are_counted_once_for_hosts_with_addresses_of_their_own():
     cell = Driver()
     for number in range(40):
