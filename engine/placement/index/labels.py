@@ -9,13 +9,14 @@ import numpy as np
 from hostfold.engine.placement.allocators import ports
 from hostfold.engine.placement.index.kernels import Integers, Mask
 from hostfold.engine.placement.model import Request
-from hostfold.events.values.selectors import Selector, is_tolerated
+from hostfold.events.values.selectors import Requirement, Selector, is_tolerated
 from hostfold.projections.hosts.state import Host
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 _LABELS_KEPT = 32
+_SELECTORS_KEPT = 64
 
 
 class LabelIndex:
@@ -27,6 +28,7 @@ class LabelIndex:
         self._labels: dict[str, dict[str, set[int]]] = {}
         self._taints: dict[str, set[int]] = {}
         self._domains: dict[str, tuple[Integers, int]] = {}
+        self._unselected: dict[Selector, Mask] = {}
         self._reserved_ports: dict[tuple[str, range], set[int]] = {}
         self._by_barrier: dict[ports.Barrier, set[int]] = {}
         self._barriers: dict[int, dict[tuple[str, int], list[ports.Barrier]]] = {}
@@ -58,12 +60,15 @@ class LabelIndex:
                     self.recheck_port(slot, host, port)
 
     def unselected(self, selector: Selector, size: int) -> Mask:
-        unselected = np.zeros(size, np.bool_)
-        for requirement in selector:
-            by_value = self._labels.get(requirement.key, {})
-            values = requirement.values if requirement.test == "in" else filter(requirement.passes, by_value)
-            unselected |= _mask((by_value.get(value, ()) for value in values), size) == requirement.negated
-        return unselected
+        """Many shapes have one selector, so the mask is shared, and read-only."""
+        if selector not in self._unselected:
+            if len(self._unselected) >= _SELECTORS_KEPT:
+                self._unselected.clear()
+            unselected = self._unselected[selector] = np.zeros(size, np.bool_)
+            for requirement in selector:
+                unselected |= self._passing(requirement, size) == requirement.negated
+            unselected.flags.writeable = False
+        return self._unselected[selector]
 
     def untolerated(self, tolerations: Iterable[str], size: int) -> Mask:
         accepted = set(tolerations)
@@ -90,8 +95,14 @@ class LabelIndex:
         )
         return _mask(chain(held, reserved), size)
 
+    def _passing(self, requirement: Requirement, size: int) -> Mask:
+        by_value = self._labels.get(requirement.key, {})
+        values = requirement.values if requirement.test == "in" else filter(requirement.passes, by_value)
+        return _mask((by_value.get(value, ()) for value in values), size)
+
     def _describe(self, slot: int, host: Host, present: bool) -> None:
         self._domains.clear()
+        self._unselected.clear()
         for key, value in host.description.labels.items():
             _set_member(self._labels.setdefault(key, {}), value, slot, present)
             if not self._labels[key]:
