@@ -83,7 +83,7 @@ class Pipeline:
         partition = self._decider.partition
         suspects, at_once = (_MOST_UNCOMMITTED, _GROUP) if starts < _STARTS_FOR_SINGLES else (_GROUP, 1)
         if starts >= _STARTS_FOR_GROUPS:
-            logger.warning("decider: partition %d begins with care, as %d deciders stopped here", partition, starts - 1)
+            logger.warning("decider: partition %d begins in small steps, as its last decider got nowhere", partition)
         records: Sequence[Record] = ()
         async for backlog in read_through(reader, {partition: await self._log.end(Topic.COMMANDS, partition)}):
             await self._commit(writer, starts)
