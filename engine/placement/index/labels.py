@@ -1,6 +1,7 @@
 """Slots by label, taint and port, so that a filter visits distinct values and not hosts."""
 
 from collections.abc import Iterable
+from hashlib import blake2b
 from itertools import chain
 from typing import TypeVar
 
@@ -28,7 +29,7 @@ class LabelIndex:
         self._labels: dict[str, dict[str, set[int]]] = {}
         self._taints: dict[str, set[int]] = {}
         self._domains: dict[str, tuple[Integers, int]] = {}
-        self._unselected: dict[Selector, Mask] = {}
+        self._unselected: dict[bytes, Mask] = {}
         self._reserved_ports: dict[tuple[str, range], set[int]] = {}
         self._by_barrier: dict[ports.Barrier, set[int]] = {}
         self._barriers: dict[int, dict[tuple[str, int], list[ports.Barrier]]] = {}
@@ -61,14 +62,15 @@ class LabelIndex:
 
     def unselected(self, selector: Selector, size: int) -> Mask:
         """Many shapes have one selector, so the mask is shared, and read-only."""
-        if selector not in self._unselected:
+        digest = blake2b(repr(selector).encode()).digest()  # The selector itself can take megabytes.
+        if digest not in self._unselected:
             if len(self._unselected) >= _SELECTORS_KEPT:
                 self._unselected.clear()
-            unselected = self._unselected[selector] = np.zeros(size, np.bool_)
+            unselected = self._unselected[digest] = np.zeros(size, np.bool_)
             for requirement in selector:
                 unselected |= self._passing(requirement, size) == requirement.negated
             unselected.flags.writeable = False
-        return self._unselected[selector]
+        return self._unselected[digest]
 
     def untolerated(self, tolerations: Iterable[str], size: int) -> Mask:
         accepted = set(tolerations)
