@@ -44,7 +44,8 @@ def remembered(
     index.catch_up()
     demand, known = request.demand, index.when_empty
     apart = [rule.by for rule in demand.anti_affinity if rule.workload == reservation.workload]
-    key = work, index.key_of(request), reservation.count, demand.together_by, demand.spread_by, demand.limit, *apart
+    fit = index.key_of(request.shape, request)
+    key = work, fit, reservation.count, demand.together_by, demand.spread_by, demand.limit, *apart
     if key not in known:
         if len(known) > _MOST_CACHED:
             known.clear()

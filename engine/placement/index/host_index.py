@@ -91,9 +91,8 @@ class HostIndex:
     def ranking(self, request: Request, *, loose: bool = False) -> Ranking:
         """A `loose` one is shared with requests that have no dynamic ports, so it must not learn of a lack of those."""
         self.catch_up()
-        key: Hashable = request.loose_shape if loose else request.shape
-        if self.labels.required_terms:
-            key = key, self._terms_met(request)
+        shape = request.loose_shape if loose else request.shape
+        key = self.key_of(shape, request) if self.labels.required_terms else shape
         ranking = self._rankings.get(key)
         if ranking is None or self.columns.changed - ranking.seen > self.columns.changes_kept:
             return self._new_ranking(key, request)
@@ -101,9 +100,11 @@ class HostIndex:
         ranking.follow_changes()
         return ranking
 
-    def key_of(self, request: Request) -> Hashable:
-        """Equal for requests that fit and rank hosts alike."""
-        return (request.shape, self._terms_met(request)) if self.labels.required_terms else request.shape
+    def key_of(self, shape: bytes, request: Request) -> Hashable:
+        """Equal for requests of that shape that fit and rank hosts alike."""
+        if required := self.labels.required_terms:
+            return shape, frozenset(required.keys() & terms_met_by(request.demand.labels))
+        return shape
 
     def allocate_at(
         self, ranking: Ranking, slot: int, request: Request, *, has_room: bool = False
@@ -144,9 +145,6 @@ class HostIndex:
         if not isinstance(groups := self._counts.get(by_namespace), InstanceGroups):
             groups = self._counts[by_namespace] = InstanceGroups(by_namespace, self.columns)
         return [self.cell.hosts[host].instances[key] for host, key in groups.members(namespace)]
-
-    def _terms_met(self, request: Request) -> frozenset[str]:
-        return frozenset(self.labels.required_terms.keys() & terms_met_by(request.demand.labels))
 
     def _new_ranking(self, key: Hashable, request: Request) -> Ranking:
         for allocator in request.allocators:
