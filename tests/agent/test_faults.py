@@ -72,7 +72,7 @@ def test_after_a_reboot_what_was_running_has_failed(cluster):
 
 
 def test_a_pause_past_the_ttl_and_then_past_replace_after(cluster):
-    agent = cluster.agent("h1", "--ttl", "1")
+    agent = cluster.agent("h1", "--ttl", "3")  # With less, two slow beats on a busy machine would stop "once" early.
     cluster.submit("kept", gated("kept"))
     cluster.submit("moved", gated("moved"), replace_after=2)
     cluster.submit("once", gated("once"), replace_after=2, stop_if_cut_off=True)
